@@ -19,8 +19,8 @@ from STVMetastasisLib.files import PathLike, atomic_file
 from STVMetastasisLib.version import __version__
 
 FORMAT = "STVMetastasis model"
-FORMAT_VERSION = 3
-"""Versions 2 and 3 each added a network, which an earlier reader would silently leave out."""
+FORMAT_VERSION = 4
+"""Versions 2 to 4 each added layers, which an earlier reader would silently leave out."""
 MANIFEST = "manifest.json"
 MAX_UNPACKED_BYTES = 2**30
 MAX_MANIFEST_BYTES = 2**24

@@ -50,6 +50,13 @@ class TorchUNet(nn.Module):
     def plus_doubled(fine: torch.Tensor, coarse: torch.Tensor) -> torch.Tensor:
         return fine + functional.interpolate(coarse, scale_factor=2)
 
+    @staticmethod
+    def with_counterparts(images: torch.Tensor, period: int) -> torch.Tensor:
+        images = images.movedim(1, -1)  # As they lie in memory, or every later layer is slower.
+        padded = functional.pad(images, (0, 0, 0, 0, 0, 0, period, period))
+        others = [images.flip(3), padded[:, 2 * period :], padded[:, : images.shape[1]]]
+        return torch.cat([images, *others], dim=-1).movedim(-1, 1)
+
     def _convolved(self, name: str, images: torch.Tensor) -> torch.Tensor:
         layer = self.layout.layers[name]
         kernels = self.matrices[name].view(layer.outputs, *[layer.width] * 3, layer.inputs)

@@ -5,7 +5,7 @@ from STVMetastasisLib.errors import InputError
 from STVMetastasisLib.learning.model_file import ModelFile, open_model, write_model
 from STVMetastasisLib.learning.unet import Layout, UNet
 
-LAYOUT = Layout(3, 2, (4, 6, 8))
+LAYOUT = Layout(3, 2, (4, 6, 8), period=6)
 
 
 def random_network():
@@ -29,13 +29,20 @@ def test_predicts_as_pytorch_does(shape, monkeypatch):
     from STVMetastasisLib.learning.unet_torch import TorchUNet
 
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
-    network, twin = random_network(), TorchUNet(LAYOUT)
-    for name, weights in network.weights.items():
-        twin.matrices[name] = torch.tensor(weights[:, :-1])
-        twin.biases[name] = torch.tensor(weights[:, -1])
+    twin = TorchUNet.of(random_network())
     images = np.random.default_rng(1).normal(size=(*shape, 3)).astype(np.float32)
     expected = twin(torch.from_numpy(images[None]))[0].detach().numpy()
     np.testing.assert_allclose(twin.as_arrays().predict(images), expected, atol=1e-4)
+
+
+def test_counterparts_are_the_mirror_image_and_a_period_on_and_back():
+    images = np.arange(1, 9).reshape(4, 1, 2, 1)
+    assert UNet.with_counterparts(images, 2)[:, 0, 0].tolist() == [
+        [1, 2, 5, 0],
+        [3, 4, 7, 0],
+        [5, 6, 0, 1],
+        [7, 8, 0, 3],
+    ]
 
 
 def test_a_saved_network_predicts_the_same(tmp_path):
@@ -45,7 +52,14 @@ def test_a_saved_network_predicts_the_same(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "damage", [{"net.channels": np.array([4, 10**6])}, {"net.last": np.full((2, 5), 1e4)}]
+    "damage",
+    [
+        {"net.channels": np.array([4, 10**6])},
+        {"net.channels": np.array([4])},
+        {"net.period": np.array([10**9])},
+        {"net.period": np.array([-2])},
+        {"net.last": np.full((2, 5), 1e4)},
+    ],
 )
 def test_an_absurd_network_is_refused(damage, tmp_path):
     with pytest.raises(InputError, match="absurd"):

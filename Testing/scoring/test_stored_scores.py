@@ -2,6 +2,8 @@
 
 body-2.stvmodel is body-1.stvmodel with the body network of the first starter that had one.
 lesions-3.stvmodel is centre-1.stvmodel with a small lesion network of random weights.
+site-3.stvmodel, which release 0.2.0 wrote, adds a random correction; site-4.stvmodel's network also
+compares counterparts.
 """
 
 from dataclasses import replace
@@ -36,7 +38,13 @@ def three_cylinders():
 
 @pytest.mark.parametrize(
     ("name", "expected"),
-    [("body-1", (0.618, 0.0355)), ("body-2", (0.727, 0.041)), ("lesions-3", (0.2633, 0.1238))],
+    [
+        ("body-1", (0.618, 0.0355)),
+        ("body-2", (0.727, 0.041)),
+        ("lesions-3", (0.2633, 0.1238)),
+        ("site-3", (0.3054, 0.1254)),
+        ("site-4", (0.3034, 0.0723)),
+    ],
 )
 def test_a_stored_model_scores_a_scan_as_it_did(name, expected):
     scores = score_spine(*three_cylinders(), STORED / f"{name}.stvmodel", levels="L2")

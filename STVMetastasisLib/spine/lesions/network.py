@@ -81,12 +81,20 @@ def log_odds(
 
 def log_odds_of_run(network: UNet, references: References, start: int, stop: int) -> np.ndarray:
     """For these slices alone. A column's mirror image gets the same answer."""
-    multiple, stop = network.layout.multiple, min(stop, len(references.own))
-    first = max(start - CONTEXT_SLICES, 0) // multiple * multiple
-    images = references.channels(np.s_[first : stop + CONTEXT_SLICES, :, :])
-    images = np.pad(images, [(0, -len(images) % multiple), (0, 0), (0, 0), (0, 0)])
+    stop = min(stop, len(references.own))
+    images, first = with_context(network, references, start, stop)
     both = network.predict(images) + network.predict(images[:, :, ::-1])[:, :, ::-1]
     return both[start - first : stop - first] / 2
+
+
+def with_context(
+    network: UNet, references: References, start: int, stop: int
+) -> tuple[np.ndarray, int]:
+    """The channels of these slices and of all that bear on them, and the first slice's index."""
+    multiple, context = network.layout.multiple, CONTEXT_SLICES + network.layout.period
+    first = max(start - context, 0) // multiple * multiple
+    images = references.channels(np.s_[first : stop + context, :, :])
+    return np.pad(images, [(0, -len(images) % multiple), (0, 0), (0, 0), (0, 0)]), first
 
 
 def _or_else(values: np.ndarray, others: np.ndarray | np.floating) -> np.ndarray:

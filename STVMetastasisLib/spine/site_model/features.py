@@ -12,7 +12,7 @@ import numpy as np
 
 from STVMetastasisLib.learning.mlp import Mlp
 from STVMetastasisLib.learning.unet import UNet
-from STVMetastasisLib.spine.lesions.network import CONTEXT_SLICES, OUTPUTS, UNREAD_ODDS, References
+from STVMetastasisLib.spine.lesions.network import OUTPUTS, UNREAD_ODDS, References, with_context
 from STVMetastasisLib.spine.lesions.straight import StraightSpine
 
 SAMPLED_VOXELS = 5000
@@ -34,10 +34,8 @@ class Features:
 
     @classmethod
     def of(cls, network: UNet, straight: StraightSpine) -> Self:
-        hu, wanted, multiple = straight.hu, straight.slices, network.layout.multiple
-        first = max(wanted.start - CONTEXT_SLICES, 0) // multiple * multiple
-        images = References.of(hu).channels(np.s_[first : wanted.stop + CONTEXT_SLICES, :, :])
-        images = np.pad(images, [(0, -len(images) % multiple), (0, 0), (0, 0), (0, 0)])
+        hu, wanted = straight.hu, straight.slices
+        images, first = with_context(network, References.of(hu), wanted.start, wanted.stop)
         voxels = np.flatnonzero((straight.labels > 0) & ~np.isnan(hu))
         k, j, i = np.unravel_index(voxels, hu.shape)
         cells = cache(partial(_cells, np.array([k - first, j, i]), images.shape[:3]))
@@ -77,20 +75,20 @@ class Features:
 
 
 def feature_count(network: UNet) -> int:
-    return sum(layer.inputs for layer in network.layout.layers.values() if layer.width == 1)
+    return sum(layer.inputs for layer in network.layout.handovers.values())
 
 
 def _read(
     network: UNet, images: np.ndarray, cells: Callable[[int], Pair], side: slice
 ) -> tuple[np.ndarray, list[Pair]]:
-    """The answers, and what enters each layer of width 1: that is all that a level hands on.
+    """The answers, and what each level hands on.
 
     The network sees the images turned by `side`, and the results are turned back.
     """
     entered = []
 
     def layer(name: str, inputs: np.ndarray) -> np.ndarray:
-        if network.layout.layers[name].width == 1:
+        if name in network.layout.handovers:
             used, of_voxels = cells(len(images) // len(inputs))
             entered.append((inputs[:, :, side][used], of_voxels))
         return network.convolved(name, inputs)
