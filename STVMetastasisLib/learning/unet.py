@@ -45,6 +45,12 @@ class Layout:
         return 2 ** (len(self.channels) - 1)
 
     @property
+    def reach(self) -> int:
+        """No slice further away than this bears on an answer."""
+        coarser = sum(2 * 2**level for level in range(1, len(self.channels)))
+        return self.multiple + coarser + (self.period + 2 if self.period else 0)
+
+    @property
     def layers(self) -> dict[str, Layer]:
         """The finest level holds most voxels, so it has just one convolution of width 3."""
         finest = self.channels[0]

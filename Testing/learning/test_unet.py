@@ -45,6 +45,20 @@ def test_counterparts_are_the_mirror_image_and_a_period_on_and_back():
     ]
 
 
+@pytest.mark.parametrize(
+    ("channels", "period"), [((2,), 0), ((2, 2), 6), ((2, 2, 2), 0), ((2, 2, 2), 14)]
+)
+def test_a_slice_bears_on_answers_as_far_as_the_layout_says(channels, period):
+    layout = Layout(1, 1, channels, period)
+    sums = {name: np.ones((each.outputs, each.taps + 1)) for name, each in layout.layers.items()}
+    network, reaches = UNet(layout, sums), []
+    for changed in range(40, 44):
+        images = np.zeros((84, 4, 4, 1), np.float32)
+        images[changed] = np.nan
+        reaches += list(abs(np.flatnonzero(np.isnan(network.predict(images)[:, 0, 0])) - changed))
+    assert max(reaches) == layout.reach
+
+
 def test_a_saved_network_predicts_the_same(tmp_path):
     network, images = random_network(), np.random.default_rng(1).normal(size=(4, 8, 8, 3))
     again = reopened(network.to_arrays("net"), tmp_path / "net.stvmodel")

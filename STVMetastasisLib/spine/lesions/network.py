@@ -21,7 +21,7 @@ UNSEEN_HU = 0.0
 USUAL_MARROW_HU = 150.0
 MARROW_LEVELS = 5
 CORE = np.s_[CENTRE_ROW - 4 : CENTRE_ROW + 3, SIDE // 2 - 5 : SIDE // 2 + 5]
-RUN_SLICES, CONTEXT_SLICES = 280, 16
+RUN_SLICES = 280
 UNREAD_ODDS = -20.0
 
 
@@ -91,9 +91,9 @@ def with_context(
     network: UNet, references: References, start: int, stop: int
 ) -> tuple[np.ndarray, int]:
     """The channels of these slices and of all that bear on them, and the first slice's index."""
-    multiple, context = network.layout.multiple, CONTEXT_SLICES + network.layout.period
-    first = max(start - context, 0) // multiple * multiple
-    images = references.channels(np.s_[first : stop + context, :, :])
+    multiple, reach = network.layout.multiple, network.layout.reach
+    first = max(start - reach, 0) // multiple * multiple
+    images = references.channels(np.s_[first : stop + reach, :, :])
     return np.pad(images, [(0, -len(images) % multiple), (0, 0), (0, 0), (0, 0)]), first
 
 
