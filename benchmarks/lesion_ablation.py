@@ -1,6 +1,6 @@
 """Whether spectral TV helps the lesion network: the ablation of docs/model-card.md.
 
-Trains small networks without six scans and tests on those. It needs the `torch` extra.
+Trains networks briefly without six scans and tests on those. It needs the `torch` extra.
 """
 
 from dataclasses import dataclass, replace
@@ -24,7 +24,6 @@ from STVMetastasisLib.imaging.resampling import covering_box, onto
 from STVMetastasisLib.imaging.volume import Volume
 from STVMetastasisLib.learning.metrics import auc
 from STVMetastasisLib.learning.signatures import signatures_at
-from STVMetastasisLib.learning.unet import UNet
 from STVMetastasisLib.spine.body_block import PATCH_PIXELS, cut_patch
 from STVMetastasisLib.spine.lesions import network as inference
 from STVMetastasisLib.spine.lesions.lesion import CtLesion, Kind
@@ -34,7 +33,7 @@ from STVMetastasisLib.spine.training.starter import fit_centre_starter
 from STVMetastasisLib.spine.training.variants import TrainingScan
 
 LEFT_OUT = "hcc_007 lidc_0003 lidc_0306 radiogenomics_r01_001 crlm_1006 lidc_0028"
-FIRST_STEPS, MORE_STEPS, ROUNDS = 2000, 600, 4
+STEPS, ROUNDS = 1200, 4
 TIME_STEPS, ITERATIONS = (30.0, 120.0), 24
 """Two steps of the flow, in HU·voxel: finer than any lesion, and as coarse as a small one."""
 FAINT = [Order("body", *each) for each in product((-60, 60, -120, 120), (12, 20))]
@@ -76,15 +75,6 @@ def with_bands(across_slices: bool) -> type[inference.References]:
             return np.concatenate([super().channels(box), np.arcsinh(self.bands[box] / 40)], -1)
 
     return Banded
-
-
-def widened(network: UNet, extra_inputs: int) -> UNet:
-    """The same network, with new inputs that weigh nothing yet."""
-    first = network.weights["first"]
-    taps = np.pad(first[:, :-1].reshape(len(first), 27, -1), [(0, 0), (0, 0), (0, extra_inputs)])
-    layout = replace(network.layout, inputs=network.layout.inputs + extra_inputs)
-    first = np.column_stack([taps.reshape(len(first), -1), first[:, -1]])
-    return UNet(layout, {**network.weights, "first": first})
 
 
 @dataclass(frozen=True)
@@ -162,25 +152,27 @@ def print_outlines(marks: list[Mark]) -> None:
 def main() -> None:
     scans = load(" ".join(name for name in TRAINING.split() if name not in LEFT_OUT.split()))
     left_out = load(LEFT_OUT)
-    first = training.train_network(list(scans.values()), FIRST_STEPS)
     rows, marks = [], {}
     for name, references, extra_inputs in (
         ("None", inference.References, 0),
         ("In each slice", with_bands(False), 3),
         ("In 3D", with_bands(True), 3),
     ):
+        layout = replace(training.LAYOUT, inputs=inference.INPUTS + extra_inputs)
         with (
+            patch.object(training, "LAYOUT", layout),
             patch.object(training, "References", references),
             patch.object(inference, "References", references),
         ):
-            start = widened(first, extra_inputs)
-            network = training.train_network(list(scans.values()), MORE_STEPS, start=start)
+            network = training.train_network(list(scans.values()), STEPS)
             figures, marks[name] = tested(replace(MODEL, lesion_network=network), left_out)
         rows.append([name, *figures])
     columns = ["TV bands as inputs", "Plain lesions marked", "Their AUC", "AUC of faint ones"]
     print_table("With two untouched vertebrae marked", columns, rows)
     print_second_opinion(marks["None"], fit_centre_starter(scans))
     print_outlines(marks["None"])
+    print("\nThe same for the fully trained twin, which has seen these spines but not the lesions:")
+    print_outlines(tested(MODEL, left_out)[1])
 
 
 if __name__ == "__main__":

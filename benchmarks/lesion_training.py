@@ -1,18 +1,17 @@
-"""Train the default model anew, on one CPU core. It needs PyTorch and the real scans.
+"""Train the default model anew, on the CPU. It needs PyTorch and the real scans.
 
-The long first training never sees the scans of `KEPT_ASIDE`. It is then finished twice: with them,
-as the default model, and without, as `held_out.stvmodel`, which can be measured on them.
+The long first training never sees the scans of `KEPT_ASIDE`, and is saved as `held_out.stvmodel`,
+which can be measured on them. The default model is that one, trained further on all the scans.
 """
 
 from pathlib import Path
 
-import torch
 from measure import DATA, HELD_OUT_FILE
 
 from STVMetastasisLib.cli.shell import progress_bar
 from STVMetastasisLib.jobs.starter import load_scan
 from STVMetastasisLib.spine.model import STARTER_FILE
-from STVMetastasisLib.spine.training.network import STEPS, fit_network_starter, train_network
+from STVMetastasisLib.spine.training.network import fit_network_starter
 from STVMetastasisLib.spine.training.variants import TrainingScan
 
 TRAINING = (
@@ -35,13 +34,13 @@ def load(names: str) -> dict[str, TrainingScan]:
 
 
 def main() -> None:
-    torch.set_num_threads(1)
     scans = load(TRAINING)
     with progress_bar() as progress:
-        start = train_network(list(scans.values()), STEPS, progress)
-    for out, seen in ((HELD_OUT_FILE, scans), (STARTER_FILE, scans | load(KEPT_ASIDE))):
-        with progress_bar() as progress:
-            fit_network_starter(seen, progress, start).save(out)
+        twin = fit_network_starter(scans, progress)
+    twin.save(HELD_OUT_FILE)
+    scans |= load(KEPT_ASIDE)
+    with progress_bar() as progress:
+        fit_network_starter(scans, progress, twin.lesion_network).save(STARTER_FILE)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--network",
         action="store_true",
-        help="train the lesion network, as in the default model; needs PyTorch, and an hour",
+        help="train the lesion network, as in the default model; needs PyTorch, and over an hour",
     )
     parser.add_argument("--spotter", dest="network", action="store_true", help=argparse.SUPPRESS)
 

@@ -185,7 +185,7 @@ def test_simulated_disease_is_labelled_where_and_as_the_image_changed(source):
         stretch = draw_stretch(source, random)
         degenerate(stretch, random)
         before = stretch.hu.copy()
-        truth = add_disease(stretch, random, masses=True)
+        truth = add_disease(stretch, random)
         change = np.nan_to_num(stretch.hu - before)
         assert abs(change[truth.shares > 0.02]).sum() > 0.8 * abs(change).sum()
         for number, kind in islice(enumerate(truth.kinds), 1, None):

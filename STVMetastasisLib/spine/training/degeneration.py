@@ -26,6 +26,8 @@ def degenerate(stretch: Stretch, random: np.random.Generator) -> None:
     ends = ends[abs(phase - PERIOD / 2) <= 3]
     arches = np.flatnonzero((stretch.parts > 0) & ~bodies & (abs(abs(LEFT) - 8) < 4) & (BACK > 12))
     joints = arches[abs(arches // bodies[0].size % PERIOD - PERIOD / 2) <= 2]
+    flanks = np.flatnonzero(bodies & ~(np.roll(bodies, 1, 2) & np.roll(bodies, -1, 2)) & (BACK > 1))
+    rib_joints = flanks[abs(flanks // bodies[0].size % PERIOD - PERIOD / 3) <= 2]
     age = random.exponential(0.6)
     for change, places, mean_count in (
         (endplate_sclerosis, ends, 2.0),
@@ -34,6 +36,7 @@ def degenerate(stretch: Stretch, random: np.random.Generator) -> None:
         (_schmorl_node, ends, 1.0),
         (_disc_gas_or_calcium, ends, 0.7),
         (_facet_sclerosis, joints, 1.0),
+        (_joint_sclerosis, rib_joints, 1.5),
         (_bone_island, np.flatnonzero(bodies), 1.0),
         (_bone_island, np.flatnonzero(stretch.parts), 0.3),
     ):
@@ -115,10 +118,14 @@ def _disc_gas_or_calcium(stretch: Stretch, place: np.ndarray, random: np.random.
 
 
 def _facet_sclerosis(stretch: Stretch, place: np.ndarray, random: np.random.Generator) -> None:
+    """Only where two vertebrae meet."""
+    if len(np.unique(stretch.parts[stretch.around(place, 14)[0]] % BODY)) >= 3:
+        _joint_sclerosis(stretch, place, random)
+
+
+def _joint_sclerosis(stretch: Stretch, place: np.ndarray, random: np.random.Generator) -> None:
     """Both bones of the joint thicken and grow denser."""
     box, (up, back, left) = stretch.around(place, 14)
-    if len(np.unique(stretch.parts[box] % BODY)) < 3:
-        return
     hu, near = stretch.hu[box], np.exp(-(up**2 + back**2 + left**2) / random.uniform(5, 9) ** 2)
     grown = ndimage.maximum_filter(np.nan_to_num(hu), (1, 3, 3))
     hu += near * (random.uniform(0, 0.5) * (grown - hu) + random.uniform(0, 0.2) * hu.clip(0))

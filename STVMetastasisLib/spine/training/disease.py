@@ -18,17 +18,19 @@ KINDS = list(Kind)
 KIND_SHARES = (0.38, 0.44, 0.18)
 PART_SHARES = (0.38, 0.16, 0.46)
 """Body, pedicle and arch."""
-DIAMETERS_MM = (8.0, 22.0)
+DIAMETERS_MM = (7.5, 21.0)
 SHARE_LARGE, LARGE_MM = 0.1, (22.0, 70.0)
 SHARE_WIDESPREAD = 0.04
 """Of stretches: those with one diffuse disease in most bodies, and so no healthy neighbour."""
-LESIONS_A_VERTEBRA = (0.8, 3.0)
-FAINTEST_HU = {True: 35, False: 120}
-"""The least mean change in a body, and in an arch, whose healthy density varies far more."""
+LESIONS_A_VERTEBRA = (0.9, 4.2)
+FAINTEST_HU = 35
+FAINTEST_ARCH_HU = {Kind.LYTIC: 65, Kind.BLASTIC: 120, Kind.MIXED: 120}
+"""The least mean change in an arch, whose healthy density varies far more than a body's."""
+EDGE_MM = (0.12, 0.9)
 FEWEST_VOXELS = 10
 SHARE_AT_WORN_DISC = 0.2
 """Of bodies: those with a dense lesion beside endplate sclerosis."""
-MASSES_A_STRETCH, MASS_MM = 1.2, (22.0, 50.0)
+MASSES_A_STRETCH, MASS_MM = 0.6, (22.0, 50.0)
 SOFT_TISSUE_HU = (20, 90)
 
 
@@ -70,11 +72,11 @@ class Site:
         return self.stretch.blurred(special.expit(self.inside_mm / self.edge_mm) * within)
 
 
-def add_disease(stretch: Stretch, random: np.random.Generator, masses: bool = False) -> Truth:
+def add_disease(stretch: Stretch, random: np.random.Generator) -> Truth:
     truth = Truth.blank(stretch.hu.shape)
     voxels = np.flatnonzero((stretch.parts > 0) & (stretch.parts != UNTAUGHT))
     parts = stretch.parts.ravel()[voxels]
-    if masses and len(voxels):
+    if len(voxels):
         _add_masses(stretch, voxels, truth, random)
     rate, widespread = log_uniform(random, *LESIONS_A_VERTEBRA), random.random() < SHARE_WIDESPREAD
     common_kind = random.choice([Kind.BLASTIC, Kind.MIXED])
@@ -141,7 +143,7 @@ def _site(
     host = stretch.bone[box] * (own | (parts == 0) & (stretch.blurred(own) > 0.05))
     # An outline may take in fat or a joint, which must not turn to bone.
     host *= np.maximum((np.nan_to_num(stretch.hu[box]) / 150).clip(0, 1), parts > BODY)
-    edge_mm = log_uniform(random, 0.25, 1.0)
+    edge_mm = log_uniform(random, *EDGE_MM)
     return Site(stretch, box, radius - distance + lobes, edge_mm, host, bool(part > BODY))
 
 
@@ -154,7 +156,8 @@ def _add_lesion(
     if filled.sum() < FEWEST_VOXELS or truth.shares[site.box][shares > 0.05].max() > 0.05:
         return
     change = {Kind.LYTIC: _lytic, Kind.BLASTIC: _blastic, Kind.MIXED: _mixed}[kind](site, random)
-    if abs(change[filled]).mean() < max(FAINTEST_HU[site.in_body], least_hu):
+    faintest_hu = FAINTEST_HU if site.in_body else FAINTEST_ARCH_HU[kind]
+    if abs(change[filled]).mean() < max(faintest_hu, least_hu):
         return
     site.hu[:] += change
     shares = np.maximum(shares, site.shares() * (abs(change) > 100))
@@ -168,7 +171,7 @@ def _lytic(site: Site, random: np.random.Generator) -> np.ndarray:
         return _mass(site, random)
     style = random.random()
     if site.in_body and style < 0.4:
-        loss = log_uniform(random, 45, 200) * _mottle(site, random.uniform(0, 0.3), random)
+        loss = log_uniform(random, 45, 260) * _mottle(site, random.uniform(0, 0.3), random)
         return -loss * site.shares(site.host)
     if style < 0.5:
         reach = ndimage.minimum_filter(site.host, (1, 3, 3))  # The cortex stands.

@@ -12,7 +12,7 @@ from torch.nn import functional
 from STVMetastasisLib.learning.unet import Layout, UNet
 from STVMetastasisLib.learning.unet_torch import TorchUNet, fit_unet
 from STVMetastasisLib.progress import Progress, part, silent
-from STVMetastasisLib.spine.lesions.column import PERIOD
+from STVMetastasisLib.spine.lesions.column import PERIOD, SIDE
 from STVMetastasisLib.spine.lesions.network import INPUTS, OUTPUTS, References
 from STVMetastasisLib.spine.levels import parse_levels
 from STVMetastasisLib.spine.model import SpineModel
@@ -25,18 +25,19 @@ from STVMetastasisLib.spine.training.variants import TrainingScan
 CUTOFF = 0.8
 """docs/model-card.md gives what it marks, beside other cutoffs."""
 SHARE_OF_ENSEMBLE = 0.04
-LAYOUT = Layout(INPUTS, OUTPUTS, (16, 32, 64))
-STEPS, BATCH = 30_000, 8
-FURTHER_STEPS, FURTHER_RATE = 6_000, 0.3
+LAYOUT = Layout(INPUTS, OUTPUTS, (16, 48, 96), PERIOD)
+STEPS, RATE, BATCH = 36_000, 0.55, 3
+FURTHER_STEPS, FURTHER_RATE = 4_500, 0.15
 SHARE_OF_DECAY = 0.7
-CROP = np.array([24, 32, 32])
-CROPS_A_STRETCH, SHUFFLED_CROPS = 11, 160
+CROP = np.array([44, 32, 44])
+"""Three levels high and centred on the midline, so that it holds each place's counterparts."""
+CROPS_A_STRETCH, SHUFFLED_CROPS = 7, 120
 ARCH_CHANCE = 2.5
 """That a crop is centred on a voxel of the arch, against one of the body, which is easier."""
 FIRST_LOG_ODDS = -4.0
 USUAL_VOXELS, LESION_WEIGHTS = 450, (0.335, 4.5)
 """Voxels of a lesion of this size weigh 1. A smaller one's weigh more, so that it counts too."""
-VOXEL_WEIGHT, KIND_WEIGHT, MISS_WEIGHT, FALSE_MARK_WEIGHT = 25.0, 0.25, 0.4, 0.5
+VOXEL_WEIGHT, KIND_WEIGHT, MISS_WEIGHT, FALSE_MARK_WEIGHT = 25.0, 0.25, 0.15, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,21 +55,17 @@ class Example:
 def fit_network_starter(
     scans: Mapping[str, TrainingScan], progress: Progress, start: UNet | None = None
 ) -> SpineModel:
-    """The lesion network, with the paper's ensemble. `start` stands in for the first training."""
+    """The lesion network, with the paper's ensemble. A `start` is only trained further."""
     ensemble = fit_centre_starter(scans, part(progress, 0, SHARE_OF_ENSEMBLE))
-    progress, spines = part(progress, SHARE_OF_ENSEMBLE, 1), list(scans.values())
-    if start is None:
-        share = STEPS / (STEPS + FURTHER_STEPS)
-        start = train_network(spines, STEPS, part(progress, 0, share))
-        progress = part(progress, share, 1)
+    steps, progress = FURTHER_STEPS if start else STEPS, part(progress, SHARE_OF_ENSEMBLE, 1)
     return replace(
         ensemble,
-        lesion_network=train_network(spines, FURTHER_STEPS, progress, start),
+        lesion_network=train_network(list(scans.values()), steps, progress, start),
         cutoff=CUTOFF,
         training={
             "vertebrae": {name: len(scan.spine.vertebrae) for name, scan in scans.items()},
             "levels": parse_levels("all"),
-            "steps": STEPS + FURTHER_STEPS,
+            "steps": STEPS + (FURTHER_STEPS if start else 0),
         },
     )
 
@@ -79,17 +76,14 @@ def train_network(
     progress: Progress = silent,
     start: UNet | None = None,
 ) -> UNet:
-    """Every step sees new disease and degeneration, simulated in real spines.
-
-    Masses that destroy much of a vertebra come only in further training, from `start`.
-    """
-    examples = examples_from([Source.of(scan) for scan in scans], masses=start is not None)
+    """Every step sees new disease and degeneration, simulated in real spines."""
+    examples = examples_from([Source.of(scan) for scan in scans])
     network = TorchUNet.of(start) if start else _untaught()
 
     def next_loss() -> torch.Tensor:
         return loss(network, list(islice(examples, BATCH)))
 
-    rate = FURTHER_RATE if start else 1.0
+    rate = FURTHER_RATE if start else RATE
     return fit_unet(network, next_loss, steps, progress, SHARE_OF_DECAY, rate)
 
 
@@ -99,11 +93,11 @@ def _untaught() -> TorchUNet:
     return network
 
 
-def examples_from(sources: Sequence[Source], masses: bool = False) -> Iterator[Example]:
-    return _shuffled(_examples(sources, masses))
+def examples_from(sources: Sequence[Source]) -> Iterator[Example]:
+    return _shuffled(_examples(sources))
 
 
-def _examples(sources: Sequence[Source], masses: bool) -> Iterator[Example]:
+def _examples(sources: Sequence[Source]) -> Iterator[Example]:
     random = np.random.default_rng(0)
     levels = np.array([len(source.column.centres) - 3 for source in sources])
     while True:
@@ -111,7 +105,7 @@ def _examples(sources: Sequence[Source], masses: bool) -> Iterator[Example]:
             sources[random.choice(len(sources), p=levels / levels.sum())], random
         )
         degenerate(stretch, random)
-        truth = add_disease(stretch, random, masses)
+        truth = add_disease(stretch, random)
         yield from _crops(
             References.of(rescanned(stretch, random).hu), stretch.parts, truth, random
         )
@@ -133,7 +127,7 @@ def _crops(
     for index in random.choice(bone, CROPS_A_STRETCH, p=chances / chances.sum()):
         centre = np.unravel_index(index, parts[inner].shape) + random.integers(-4, 5, 3)
         first = np.clip(centre - CROP // 2, 0, parts[inner].shape - CROP)
-        first[0] += PERIOD
+        first[0], first[2] = first[0] + PERIOD, (SIDE - CROP[2]) // 2
         box = tuple(map(slice, first, first + CROP))
         numbers, shares = truth.numbers[box], truth.shares[box]
         taught = (parts[box] != UNTAUGHT) & ~np.isnan(references.own[box])

@@ -28,6 +28,7 @@ BODY, UNTAUGHT = 128, 127
 SHIFT_MM, TURN_DEGREES = (0.5, 1.0, 1.2), (2.5, 1.2, 1.5)
 """How far a level's place may be off, along and about its left, back and top."""
 SHARE_CUT_OFF, SHARE_NARROW, SHARE_BLURRED, SHARE_STREAKED = 0.3, 0.06, 0.3, 0.25
+PAIRED_QUIRKS, LOPSIDED_QUIRKS = (0.12, 0.7), (0.03, 0.4)
 GRAINS = (0.5, 0.7, 1.0, 1.4, 2.0, 3.0, 5.0)
 TEXTURE_SHAPE = (LEVELS * PERIOD + 16, SIDE + 24, SIDE + 24)
 
@@ -116,12 +117,20 @@ def rescanned(stretch: Stretch, random: np.random.Generator) -> Stretch:
         amount = random.uniform(-0.12, 0.22)  # Below 0 it sharpens.
         for axis in ((1, 2), (1, 2), (2,), (0,))[random.integers(4)]:
             hu = hu + np.float32(amount) * (np.roll(hu, 1, axis) + np.roll(hu, -1, axis) - 2 * hu)
-    if random.random() < SHARE_STREAKED:  # As the shoulders or dense contrast streak the spine.
-        band = np.exp(-(((np.arange(len(hu)) - random.uniform(0, len(hu))) / PERIOD) ** 2))
-        streaks = texture((len(hu), SIDE, 1), (0.7, 1.4), random) * random.uniform(10, 40)
-        hu = hu + np.float32(band[:, None, None] * streaks)
+    if random.random() < SHARE_STREAKED:
+        hu = hu + _streaks(len(hu), random)
     noise_hu = np.float32(random.exponential(6))
     return replace(stretch, hu=hu + noise_hu * texture(hu.shape, (0.5, 0.7), random))
+
+
+def _streaks(slices: int, random: np.random.Generator) -> np.ndarray:
+    """The shoulders cast them from side to side, and dense contrast in a vein at any angle."""
+    band = np.exp(-(((np.arange(slices) - random.uniform(0, slices)) / PERIOD) ** 2))
+    angle = random.uniform(0, np.pi) * random.integers(2)
+    across = BACK * np.cos(angle) + LEFT * np.sin(angle)
+    profiles = texture((slices, TEXTURE_SHAPE[1], 1), (0.7, 2), random)[..., 0]
+    streaks = profiles[:, np.rint(across - across.min()).astype(int)]
+    return np.float32(random.uniform(10, 40) * band[:, None, None]) * streaks
 
 
 def texture(
@@ -164,7 +173,7 @@ def _quirks(slices: int, random: np.random.Generator) -> np.ndarray:
     Without them the network learns its few dozen spines by heart, and marks whatever is new.
     """
     shape, shifts = (slices, SIDE, SIDE), np.empty((slices, SIDE, SIDE, 3), np.float32)
-    paired, lopsided = log_uniform(random, 0.15, 0.7), log_uniform(random, 0.05, 0.4)
+    paired, lopsided = log_uniform(random, *PAIRED_QUIRKS), log_uniform(random, *LOPSIDED_QUIRKS)
     outwards = np.float32(np.hypot(LEFT, BACK) / 16).clip(0.5, 1.6)
     for axis, mirrored in enumerate((-1, 1, 1)):
         field = paired * texture(shape, (3, 5), random)
@@ -190,9 +199,8 @@ def _cut_off(hu: np.ndarray, random: np.random.Generator) -> None:
     """End the scan, at a slant, or narrow it to a slab."""
     for sign in (-1, 1):
         if random.random() < SHARE_CUT_OFF / 2:
-            edge = (
-                len(hu) / 2 + sign * random.uniform(0.3, 3) * PERIOD + BACK * random.normal(0, 0.3)
-            )
+            slant = BACK * random.normal(0, 0.45) + LEFT * random.normal(0, 0.08)
+            edge = len(hu) / 2 + sign * random.uniform(0.3, 3) * PERIOD + slant
             hu[sign * (np.arange(len(hu))[:, None, None] - edge) > 0] = np.nan
     if random.random() < SHARE_NARROW:
         hu[:, abs(LEFT + random.normal(0, 2)) > random.uniform(14, 22)] = np.nan
