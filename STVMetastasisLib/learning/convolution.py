@@ -3,6 +3,7 @@
 As matrix products, it would spend most of its time copying each voxel once for every tap.
 """
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -23,7 +24,9 @@ def convolve(images: np.ndarray, weights: np.ndarray, width: int) -> np.ndarray:
     stride, margin = (1, 1) if width == 3 else (width, 0)
     k, j, i = (side // stride for side in images.shape[:3])
     sums = np.empty((k, j, i, len(weights)), np.float32)
-    thickness = max(min(SLAB_VOXELS // (j * i), k), 1)
+    threads = thread_count()
+    slabs_each = math.ceil(k * j * i / (SLAB_VOXELS * threads))
+    thickness = math.ceil(k / (slabs_each * threads))
     shape = (*(stride * side + 2 * margin for side in (thickness, j, i)), images.shape[3])
     taps = _places((width, width, width, shape[3]), shape)
     corners = stride * _places((thickness, j, i, 1), shape)
@@ -42,7 +45,7 @@ def convolve(images: np.ndarray, weights: np.ndarray, width: int) -> np.ndarray:
         found = _weighted_sums(slab.ravel(), corners[: len(target)], taps, groups)
         target[:] = found[: len(target), : len(weights)]
 
-    with ThreadPoolExecutor(thread_count(), "convolution") as pool:
+    with ThreadPoolExecutor(threads, "convolution") as pool:
         list(pool.map(fill, range(0, k, thickness)))
     return sums
 

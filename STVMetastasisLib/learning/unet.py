@@ -82,9 +82,8 @@ class Layout:
             halved = steps.rectified(layer(f"halve{level}", levels[-1]))
             levels.append(halved + steps.rectified(layer(f"down{level}", halved)))
             if level == 1 and self.period:
-                together = steps.with_counterparts(levels[1], self.period // 2)
-                compared = steps.rectified(layer("compare", together))
-                levels[1] = levels[1] + steps.rectified(layer("weigh", compared))
+                compared = layer("compare", steps.with_counterparts(levels[1], self.period // 2))
+                levels[1] = levels[1] + steps.rectified(layer("weigh", steps.rectified(compared)))
         merged = levels.pop()
         for level in range(len(levels), 0, -1):
             merged = merged + steps.rectified(layer(f"up{level}", merged))
