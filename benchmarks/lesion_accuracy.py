@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import cycle, product
 
 import numpy as np
-from lesion_generators import Order, plant
+from lesion_generators import Order, plant, sclerotic
 from measure import DATA, HELD_OUT_FILE, print_table
 from scipy import ndimage
 
@@ -34,6 +34,7 @@ PLAIN = [Order(*each) for each in product(PARTS, KINDS, SIZES_MM)]
 MIXED = [Order(part, "mixed", size) for part, size in product(PARTS, SIZES_MM[1:])]
 MASSES = [Order(part, "lytic", 30) for part in ("body", "pedicle")]
 FAINT = [Order("body", *each) for each in product((-60, 60, -120, 120, -300, 300), (8, 12, 20))]
+SCLEROTIC_HU = (400, 500, 700, 1000)
 CUTOFFS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 WHOLE_SPINE, SAME_VERTEBRA_MM, THICK_MM, RESAMPLES = 17, 12.0, 3.5, 1000
 MODEL = stv.load_model(HELD_OUT_FILE)
@@ -172,6 +173,16 @@ def print_masses(results: list[Trial]) -> None:
     print_table("Lytic masses of 30 mm", ["Count", "Marked", "Median Dice"], [row])
 
 
+def print_even_sclerosis(scans: Iterable[TrainingScan]) -> None:
+    marked: dict[int, list[bool]] = {hu: [] for hu in SCLEROTIC_HU}
+    for scan, hu in product(scans, SCLEROTIC_HU):
+        scores = scored(sclerotic(scan.ct, scan.spine, hu))
+        own = (score_at(scores, each.centre) or 0.0 for each in whole_vertebrae(scan))
+        marked[hu] += [score > MODEL.cutoff for score in own]
+    rows = [[hu, f"{sum(each)} of {len(each)}"] for hu, each in marked.items()]
+    print_table("Even sclerosis of the whole spine", ["HU", "Vertebrae marked"], rows)
+
+
 def print_aucs(results: list[Trial], healthy: dict[str, list[float]]) -> None:
     def measure(group: list[Trial]) -> float:
         others = [score for name in {each.scan for each in group} for score in healthy[name]]
@@ -280,6 +291,7 @@ def main() -> None:
     print_curve(results, untouched)
     print_outlines(results)
     print_masses(list(trials(scans, MASSES, 2)))
+    print_even_sclerosis(scans.values())
     print_table("Real lesions", ["Scan", "In the box", "Other marks"], real_lesions())
     healthy = {
         name: [score_at(untouched[name], each.centre) or 0.0 for each in whole_vertebrae(scan)]

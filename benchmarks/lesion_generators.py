@@ -56,6 +56,13 @@ def plant(
     return None
 
 
+def sclerotic(ct: Volume, spine: Spine, least_hu: int) -> Volume:
+    """No part of any vertebra stays less dense than this."""
+    lacking = (least_hu - ct.array).clip(0) * (spine.labels.array > 0)
+    gain = ndimage.gaussian_filter(lacking, SCANNER_BLUR_MM / np.array(ct.spacing[::-1]))
+    return ct.with_array(ct.array + gain)
+
+
 def _cluster(
     grid: Volume, centre: np.ndarray, diameter_mm: float, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:

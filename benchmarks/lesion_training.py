@@ -1,7 +1,7 @@
 """Train the default model anew, on the CPU. It needs PyTorch and the real scans.
 
-The long first training never sees the scans of `KEPT_ASIDE`, and is saved as `held_out.stvmodel`,
-which can be measured on them. The default model is that one, trained further on all the scans.
+The long first training never sees the scans of `KEPT_ASIDE`, and is then finished twice: with them,
+as the default model, and without, as `held_out.stvmodel`, which can be measured on them.
 """
 
 from pathlib import Path
@@ -11,7 +11,7 @@ from measure import DATA, HELD_OUT_FILE
 from STVMetastasisLib.cli.shell import progress_bar
 from STVMetastasisLib.jobs.starter import load_scan
 from STVMetastasisLib.spine.model import STARTER_FILE
-from STVMetastasisLib.spine.training.network import fit_network_starter
+from STVMetastasisLib.spine.training.network import STEPS, fit_network_starter, train_network
 from STVMetastasisLib.spine.training.variants import TrainingScan
 
 TRAINING = (
@@ -36,11 +36,10 @@ def load(names: str) -> dict[str, TrainingScan]:
 def main() -> None:
     scans = load(TRAINING)
     with progress_bar() as progress:
-        twin = fit_network_starter(scans, progress)
-    twin.save(HELD_OUT_FILE)
-    scans |= load(KEPT_ASIDE)
-    with progress_bar() as progress:
-        fit_network_starter(scans, progress, twin.lesion_network).save(STARTER_FILE)
+        start = train_network(list(scans.values()), STEPS, progress)
+    for out, seen in ((HELD_OUT_FILE, scans), (STARTER_FILE, scans | load(KEPT_ASIDE))):
+        with progress_bar() as progress:
+            fit_network_starter(seen, progress, start).save(out)
 
 
 if __name__ == "__main__":

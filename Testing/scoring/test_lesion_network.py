@@ -11,8 +11,8 @@ from STVMetastasisLib.spine.lesions.column import CENTRE_ROW, PERIOD, SIDE
 from STVMetastasisLib.spine.lesions.detection import Detection
 from STVMetastasisLib.spine.lesions.straight import StraightSpine
 from STVMetastasisLib.spine.training.degeneration import degenerate
-from STVMetastasisLib.spine.training.disease import KINDS, add_disease
-from STVMetastasisLib.spine.training.stretch import Source, draw_stretch
+from STVMetastasisLib.spine.training.disease import KINDS, add_disease, add_even_sclerosis
+from STVMetastasisLib.spine.training.stretch import BODY, Source, draw_stretch
 
 L2, L3 = 21, 22
 
@@ -191,6 +191,17 @@ def test_simulated_disease_is_labelled_where_and_as_the_image_changed(source):
         for number, kind in islice(enumerate(truth.kinds), 1, None):
             means[KINDS[kind]].append(change[truth.numbers == number].mean())
     assert np.quantile(means["lytic"], 0.9) < -20 < 30 < min(means["blastic"])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_even_sclerosis_is_labelled_in_all_bodies_and_denser_than_healthy_marrow(source, seed):
+    random = np.random.default_rng(seed)
+    stretch = draw_stretch(source, random)
+    before, bodies = stretch.hu.copy(), stretch.parts > BODY
+    truth = add_even_sclerosis(stretch, random)
+    assert truth.numbers[bodies].mean() > 0.9
+    assert np.median(stretch.hu[bodies]) > 420
+    np.testing.assert_array_equal(stretch.hu[truth.shares == 0], before[truth.shares == 0])
 
 
 def test_training_learns_to_tell_lesions_from_bone(healthy, source, monkeypatch):

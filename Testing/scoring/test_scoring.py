@@ -114,6 +114,16 @@ def test_a_body_that_is_diseased_throughout_is_one_lesion(healthy, contrast_hu):
     assert found.volume_ml == pytest.approx(body_ml, rel=0.6)
 
 
+@pytest.mark.parametrize("least_hu", [550, 900])
+def test_a_spine_that_is_dense_throughout_has_a_lesion_in_every_vertebra(healthy, least_hu):
+    hu, bone = healthy.ct.array, healthy.spine.labels.array > 0
+    dense = healthy.ct.with_array(np.where(bone, np.maximum(hu, least_hu), hu))
+    found = score_spine(dense, healthy.spine).lesions
+    assert sorted((each.level, each.kind) for each in found) == sorted(
+        (each.level, "blastic") for each in healthy.spine.vertebrae
+    )
+
+
 def test_storage_order_and_flips_change_nothing(ct, scores, cache):
     direction = np.array([[0, 0, -1], [-1, 0, 0], [0, 1, 0]])
     spine = scores.spine

@@ -21,7 +21,8 @@ PART_SHARES = (0.38, 0.16, 0.46)
 DIAMETERS_MM = (7.5, 21.0)
 SHARE_LARGE, LARGE_MM = 0.1, (22.0, 70.0)
 SHARE_WIDESPREAD = 0.04
-"""Of stretches: those with one diffuse disease in most bodies, and so no healthy neighbour."""
+"""Of stretches: those with one diffuse disease in many bodies."""
+SCLEROTIC_MARROW_HU, LEAST_SCLEROSIS_HU = (450, 950), 200
 LESIONS_A_VERTEBRA = (0.9, 4.2)
 FAINTEST_HU = 35
 FAINTEST_ARCH_HU = {Kind.LYTIC: 65, Kind.BLASTIC: 120, Kind.MIXED: 120}
@@ -102,6 +103,30 @@ def add_disease(stretch: Stretch, random: np.random.Generator) -> Truth:
     return truth
 
 
+def add_even_sclerosis(stretch: Stretch, random: np.random.Generator) -> Truth:
+    """Every vertebra is dense throughout. With no healthy side or neighbour, only its HU tell."""
+    truth, bodies = Truth.blank(stretch.hu.shape), stretch.parts > BODY
+    if not bodies.any():
+        return truth
+    marrow_hu = np.nanquantile(stretch.hu[bodies], 0.35)
+    gain = max(log_uniform(random, *SCLEROTIC_MARROW_HU) - marrow_hu, LEAST_SCLEROSIS_HU)
+    gain *= 1 + random.uniform(0, 0.2) * texture(bodies.shape, (0.7, 5), random)
+    # As the marrow fills with bone, the cortex may gain little.
+    gain -= random.random() * (np.nan_to_num(stretch.hu) - marrow_hu).clip(0, gain)
+    spares_arches = random.random() < 0.25
+    truth.shares[:] = stretch.blurred(bodies if spares_arches else _bone(stretch, np.s_[:, :, :]))
+    stretch.hu[:] += gain * truth.shares
+    truth.numbers[truth.shares > 0.5] = len(truth.kinds)
+    truth.kinds.append(KINDS.index(Kind.BLASTIC))
+    return truth
+
+
+def _bone(stretch: Stretch, box: Box) -> np.ndarray:
+    """An outline may take in fat or a joint, which must not turn to bone."""
+    dense = (np.nan_to_num(stretch.hu[box]) / 150).clip(0, 1)
+    return stretch.bone[box] * np.maximum(dense, stretch.parts[box] > BODY)
+
+
 def _add_masses(
     stretch: Stretch, voxels: np.ndarray, truth: Truth, random: np.random.Generator
 ) -> None:
@@ -140,9 +165,7 @@ def _site(
     own = (
         parts == part if diameter_mm > 40 and random.random() < 0.6 else parts % BODY == part % BODY
     )
-    host = stretch.bone[box] * (own | (parts == 0) & (stretch.blurred(own) > 0.05))
-    # An outline may take in fat or a joint, which must not turn to bone.
-    host *= np.maximum((np.nan_to_num(stretch.hu[box]) / 150).clip(0, 1), parts > BODY)
+    host = _bone(stretch, box) * (own | (parts == 0) & (stretch.blurred(own) > 0.05))
     edge_mm = log_uniform(random, *EDGE_MM)
     return Site(stretch, box, radius - distance + lobes, edge_mm, host, bool(part > BODY))
 

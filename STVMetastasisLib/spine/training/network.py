@@ -17,18 +17,20 @@ from STVMetastasisLib.spine.lesions.network import INPUTS, OUTPUTS, References
 from STVMetastasisLib.spine.levels import parse_levels
 from STVMetastasisLib.spine.model import SpineModel
 from STVMetastasisLib.spine.training.degeneration import degenerate
-from STVMetastasisLib.spine.training.disease import Truth, add_disease
+from STVMetastasisLib.spine.training.disease import Truth, add_disease, add_even_sclerosis
 from STVMetastasisLib.spine.training.starter import fit_centre_starter
 from STVMetastasisLib.spine.training.stretch import BODY, UNTAUGHT, Source, draw_stretch, rescanned
 from STVMetastasisLib.spine.training.variants import TrainingScan
 
-CUTOFF = 0.8
+CUTOFF = 0.9
 """docs/model-card.md gives what it marks, beside other cutoffs."""
 SHARE_OF_ENSEMBLE = 0.04
 LAYOUT = Layout(INPUTS, OUTPUTS, (16, 48, 96), PERIOD)
 STEPS, RATE, BATCH = 36_000, 0.55, 3
 FURTHER_STEPS, FURTHER_RATE = 4_500, 0.15
 SHARE_OF_DECAY = 0.7
+SHARE_SCLEROTIC = 0.05
+"""Of stretches in further training: those in which every vertebra is dense throughout."""
 CROP = np.array([44, 32, 44])
 """Three levels high and centred on the midline, so that it holds each place's counterparts."""
 CROPS_A_STRETCH, SHUFFLED_CROPS = 7, 120
@@ -55,17 +57,21 @@ class Example:
 def fit_network_starter(
     scans: Mapping[str, TrainingScan], progress: Progress, start: UNet | None = None
 ) -> SpineModel:
-    """The lesion network, with the paper's ensemble. A `start` is only trained further."""
+    """The lesion network, with the paper's ensemble. `start` stands in for the first training."""
     ensemble = fit_centre_starter(scans, part(progress, 0, SHARE_OF_ENSEMBLE))
-    steps, progress = FURTHER_STEPS if start else STEPS, part(progress, SHARE_OF_ENSEMBLE, 1)
+    progress, spines = part(progress, SHARE_OF_ENSEMBLE, 1), list(scans.values())
+    if start is None:
+        share = STEPS / (STEPS + FURTHER_STEPS)
+        start = train_network(spines, STEPS, part(progress, 0, share))
+        progress = part(progress, share, 1)
     return replace(
         ensemble,
-        lesion_network=train_network(list(scans.values()), steps, progress, start),
+        lesion_network=train_network(spines, FURTHER_STEPS, progress, start),
         cutoff=CUTOFF,
         training={
             "vertebrae": {name: len(scan.spine.vertebrae) for name, scan in scans.items()},
             "levels": parse_levels("all"),
-            "steps": STEPS + (FURTHER_STEPS if start else 0),
+            "steps": STEPS + FURTHER_STEPS,
         },
     )
 
@@ -77,7 +83,7 @@ def train_network(
     start: UNet | None = None,
 ) -> UNet:
     """Every step sees new disease and degeneration, simulated in real spines."""
-    examples = examples_from([Source.of(scan) for scan in scans])
+    examples = examples_from([Source.of(scan) for scan in scans], SHARE_SCLEROTIC if start else 0)
     network = TorchUNet.of(start) if start else _untaught()
 
     def next_loss() -> torch.Tensor:
@@ -93,11 +99,11 @@ def _untaught() -> TorchUNet:
     return network
 
 
-def examples_from(sources: Sequence[Source]) -> Iterator[Example]:
-    return _shuffled(_examples(sources))
+def examples_from(sources: Sequence[Source], share_sclerotic: float = 0) -> Iterator[Example]:
+    return _shuffled(_examples(sources, share_sclerotic))
 
 
-def _examples(sources: Sequence[Source]) -> Iterator[Example]:
+def _examples(sources: Sequence[Source], share_sclerotic: float) -> Iterator[Example]:
     random = np.random.default_rng(0)
     levels = np.array([len(source.column.centres) - 3 for source in sources])
     while True:
@@ -105,7 +111,8 @@ def _examples(sources: Sequence[Source]) -> Iterator[Example]:
             sources[random.choice(len(sources), p=levels / levels.sum())], random
         )
         degenerate(stretch, random)
-        truth = add_disease(stretch, random)
+        is_sclerotic = share_sclerotic and random.random() < share_sclerotic
+        truth = (add_even_sclerosis if is_sclerotic else add_disease)(stretch, random)
         yield from _crops(
             References.of(rescanned(stretch, random).hu), stretch.parts, truth, random
         )
