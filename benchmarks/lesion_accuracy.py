@@ -78,6 +78,10 @@ def whole_vertebrae(scan: TrainingScan) -> list[Vertebra]:
     return [each for each in scan.spine.vertebrae if each.status in (Status.FINE, Status.COLLAPSED)]
 
 
+def vertebra_scores(scan: TrainingScan, scores: SpineScores) -> list[float]:
+    return [score_at(scores, each.centre) or 0.0 for each in whole_vertebrae(scan)]
+
+
 def planted(
     scan: TrainingScan, orders: Iterator[Order], first: int, random: np.random.Generator
 ) -> tuple[Volume, list[tuple[Vertebra, Order, Volume]]]:
@@ -177,8 +181,7 @@ def print_even_sclerosis(scans: Iterable[TrainingScan]) -> None:
     marked: dict[int, list[bool]] = {hu: [] for hu in SCLEROTIC_HU}
     for scan, hu in product(scans, SCLEROTIC_HU):
         scores = scored(sclerotic(scan.ct, scan.spine, hu))
-        own = (score_at(scores, each.centre) or 0.0 for each in whole_vertebrae(scan))
-        marked[hu] += [score > MODEL.cutoff for score in own]
+        marked[hu] += [score > MODEL.cutoff for score in vertebra_scores(scan, scores)]
     rows = [[hu, f"{sum(each)} of {len(each)}"] for hu, each in marked.items()]
     print_table("Even sclerosis of the whole spine", ["HU", "Vertebrae marked"], rows)
 
@@ -293,10 +296,7 @@ def main() -> None:
     print_masses(list(trials(scans, MASSES, 2)))
     print_even_sclerosis(scans.values())
     print_table("Real lesions", ["Scan", "In the box", "Other marks"], real_lesions())
-    healthy = {
-        name: [score_at(untouched[name], each.centre) or 0.0 for each in whole_vertebrae(scan)]
-        for name, scan in scans.items()
-    }
+    healthy = {name: vertebra_scores(scan, untouched[name]) for name, scan in scans.items()}
     print_aucs(list(trials(scans, FAINT, rounds)), healthy)
     print_stability(scans)
 

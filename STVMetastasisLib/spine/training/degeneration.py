@@ -20,14 +20,10 @@ def degenerate(stretch: Stretch, random: np.random.Generator) -> None:
     bodies = stretch.parts > BODY
     uneven = texture(bodies.shape, (2, 5), random) * np.float32(random.normal(0, MARROW_SPREAD_HU))
     stretch.hu[:] += stretch.bone * uneven
-    # The flat indices of the voxels of bodies whose neighbour above or below is disc.
-    ends = np.flatnonzero(bodies & ~(np.roll(bodies, 1, 0) & np.roll(bodies, -1, 0)))
-    phase = ends // bodies[0].size % PERIOD
-    ends = ends[abs(phase - PERIOD / 2) <= 3]
-    arches = np.flatnonzero((stretch.parts > 0) & ~bodies & (abs(abs(LEFT) - 8) < 4) & (BACK > 12))
-    joints = arches[abs(arches // bodies[0].size % PERIOD - PERIOD / 2) <= 2]
-    flanks = np.flatnonzero(bodies & ~(np.roll(bodies, 1, 2) & np.roll(bodies, -1, 2)) & (BACK > 1))
-    rib_joints = flanks[abs(flanks // bodies[0].size % PERIOD - PERIOD / 3) <= 2]
+    arches = (stretch.parts > 0) & ~bodies & (abs(abs(LEFT) - 8) < 4) & (BACK > 12)
+    ends = _at_height(_faces(bodies, axis=0), PERIOD / 2, 3)
+    joints = _at_height(arches, PERIOD / 2, 2)
+    rib_joints = _at_height(_faces(bodies, axis=2) & (BACK > 1), PERIOD / 3, 2)
     age = random.exponential(0.6)
     for change, places, mean_count in (
         (endplate_sclerosis, ends, 2.0),
@@ -42,6 +38,16 @@ def degenerate(stretch: Stretch, random: np.random.Generator) -> None:
     ):
         for _ in range(random.poisson(age * mean_count) if len(places) else 0):
             change(stretch, np.array(np.unravel_index(random.choice(places), bodies.shape)), random)
+
+
+def _faces(bodies: np.ndarray, axis: int) -> np.ndarray:
+    return bodies & ~(np.roll(bodies, 1, axis) & np.roll(bodies, -1, axis))
+
+
+def _at_height(voxels: np.ndarray, height: float, reach: int) -> np.ndarray:
+    """The flat indices of those that lie this many slices above the middle of a body."""
+    places = np.flatnonzero(voxels)
+    return places[abs(places // voxels[0].size % PERIOD - height) <= reach]
 
 
 def endplate_sclerosis(stretch: Stretch, place: np.ndarray, random: np.random.Generator) -> None:
